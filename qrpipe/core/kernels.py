@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+# XLA's usual order of operations lets it hand many of them to a second thread, which then waits
+# for a core that another worker holds. Leave the vector width alone: 512 bits are a little faster,
+# but with them JAX 0.10 gets atan wrong.
+_CPU_OPTIONS = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
 
 
 def over_cells(one_cell: Callable[..., Any], size: int) -> Callable[..., Any]:
@@ -18,10 +24,9 @@ def over_cells(one_cell: Callable[..., Any], size: int) -> Callable[..., Any]:
     company. A CPU takes the cells in turn, each in its cache, and skips the padding. A GPU takes
     them all at once.
     """
-    at_once = None if jax.default_backend() == "cpu" else size
+    at_once, options = (None, _CPU_OPTIONS) if jax.default_backend() == "cpu" else (size, None)
 
-    # XLA keeps its defaults: 512-bit vectors are a little faster, but JAX 0.10 gets atan wrong.
-    @jax.jit
+    @partial(jax.jit, compiler_options=options)
     def padded_kernel(wanted: Array, cells: Any, *shared: Any) -> Any:
         def if_wanted(entry: tuple[Array, Any]) -> Any:
             return _or_blank(entry[0], lambda cell: one_cell(cell, *shared), entry[1])

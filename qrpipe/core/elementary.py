@@ -1,4 +1,4 @@
-"""A sine and cosine for the means of models.
+"""Elementary functions that XLA's own versions make slow.
 
 On a CPU, XLA computes float64 sines one at a time, and yet counts them as cheap, so it computes
 them again for every point of a mesh that they are broadcast to. These vectorize, and they end in a
@@ -23,6 +23,12 @@ def sin(x: Array) -> Array:
 def cos(x: Array) -> Array:
     turns = jnp.round(x / math.pi + 0.5)
     return _sine_past(x, turns - 0.5) / _parity(turns)
+
+
+def expm1(x: Array) -> Array:
+    """exp(x) − 1 to a relative 10⁻¹², in half the time of XLA's, which also takes a tanh."""
+    series = x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24))))
+    return jnp.where(jnp.abs(x) < 1e-3, series, jnp.exp(x) - 1)
 
 
 def _sine_past(x: Array, half_turns: Array) -> Array:

@@ -17,6 +17,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from qrpipe.core.elementary import expm1
 from qrpipe.core.kernels import evaluated_once
 from qrpipe.core.model import Model
 from qrpipe.core.points import Points, sum_in_chunks
@@ -74,7 +75,7 @@ def pointwise(model: Model, draws: Draws, beta: Array, points: Points) -> Pointw
     def exact() -> Array:
         scaled = s[:, :, None] * ratios
         top = scaled.max(axis=2)
-        return top + jnp.log1p(jnp.expm1(scaled - top[:, :, None]) @ weights)
+        return top + jnp.log1p(expm1(scaled - top[:, :, None]) @ weights)
 
     # The sixth moment is at least m4²/m2, and stands for the terms that the series leaves out.
     sixth = jnp.sum(points.weights.ravel() * m4**2 / jnp.maximum(m2, 1e-300))

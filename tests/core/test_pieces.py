@@ -30,6 +30,12 @@ def test_sine_and_cosine_agree_with_the_library(x):
     assert elementary.cos(jnp.array(x)) == pytest.approx(np.cos(x), abs=1e-15)
 
 
+@given(st.floats(-30, 6), st.sampled_from([-1, 1]))
+def test_expm1_keeps_its_relative_precision(log_size, sign):
+    x = sign * np.exp(log_size)
+    assert elementary.expm1(jnp.array(x)) == pytest.approx(np.expm1(x), rel=1e-12, abs=0)
+
+
 @given(st.integers(1, 10**15))
 def test_sample_sizes_are_written_exactly(n):
     assert int(float(format_n(n))) == n

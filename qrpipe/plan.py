@@ -60,6 +60,24 @@ def cells(blocks: Iterable[Block]) -> int:
 
 
 @dataclass
+class _Pace:
+    """Measured over guessed time, which leans on the guess until a second has been seen."""
+
+    memory: float
+    """How much of the earlier tasks' weight is left after each new one."""
+    measured: float = 0.5
+    guessed: float = 0.5
+
+    def add(self, measured: float, guessed: float) -> None:
+        self.measured = self.memory * self.measured + measured
+        self.guessed = self.memory * self.guessed + guessed
+
+    @property
+    def ratio(self) -> float:
+        return self.measured / self.guessed
+
+
+@dataclass
 class _Group:
     waiting: deque[Block] = field(default_factory=deque)
     guessed: float = 0.0
@@ -68,17 +86,13 @@ class _Group:
     total_guess: float = 0.0
     workers: set[Hashable] = field(default_factory=set)
     """Those that have compiled its code."""
-    measured_seconds: float = 0.0
-    guessed_seconds: float = 0.0
-
-    @property
-    def correction(self) -> float:
-        """Measured over guessed time, which leans on the guess until a second has been seen."""
-        return (self.measured_seconds + 0.5) / (self.guessed_seconds + 0.5)
+    overall: _Pace = field(default_factory=lambda: _Pace(memory=1.0))
+    recent: _Pace = field(default_factory=lambda: _Pace(memory=0.2))
+    """It sizes the tasks, since one row may cost twenty times as much as the next."""
 
     @property
     def seconds(self) -> float:
-        return self.guessed * self.correction if self.waiting else 0.0
+        return self.guessed * self.recent.ratio if self.waiting else 0.0
 
 
 class Plan:
@@ -114,8 +128,8 @@ class Plan:
     def fraction_done(self) -> float:
         """By cost rather than by count, so that it moves evenly with time."""
         groups = self._groups.values()
-        done = sum(group.done_guess * group.correction for group in groups)
-        total = sum(group.total_guess * group.correction for group in groups)
+        done = sum(group.done_guess * group.overall.ratio for group in groups)
+        total = sum(group.total_guess * group.overall.ratio for group in groups)
         return min(done / total, 1.0) if total else 1.0
 
     def useful_workers(self) -> int:
@@ -135,7 +149,7 @@ class Plan:
             batch = [self._retries.popleft()]
         elif group := self._group_for(worker):
             batch = []
-            allowance = self._task_seconds(workers) / group.correction
+            allowance = self._task_seconds(workers) / group.recent.ratio
             while group.waiting and (not batch or self._guess([group.waiting[0]]) <= allowance):
                 batch.append(group.waiting.popleft())
                 allowance -= self._guess(batch[-1:])
@@ -160,8 +174,8 @@ class Plan:
         group = self._group_of(batch[0])
         group.done_guess += self._guess(done)
         if done and seconds is not None:
-            group.measured_seconds += seconds
-            group.guessed_seconds += self._guess(done)
+            for pace in (group.overall, group.recent):
+                pace.add(seconds, self._guess(done))
         failed = rest[:1] if cause else []
         self._give_back(rest[len(failed) :])
         for block in failed:

@@ -34,17 +34,23 @@ def plan_for(job):
 
 
 def simulate(plan, workers, cell_seconds):
-    """Every batch, as its worker, its blocks and the time at which it ends."""
+    """Every batch, as its worker, its blocks and the time at which it ends.
+
+    ``cell_seconds`` is a number, or a function of a block's labels.
+    """
+    price = cell_seconds if callable(cell_seconds) else lambda _: cell_seconds
     now, idle, running, batches = 0.0, list(range(workers)), [], []
     while not plan.is_finished:
         for worker in list(idle):
             limit = plan.time_limit(workers)
             if batch := plan.take(worker, workers):
-                batch = batch[: 1 + int(limit / (cells(batch[:1]) * cell_seconds))]
+                ends = np.cumsum([len(block.seeds) * price(block.labels) for block in batch])
+                batch = batch[: 1 + np.count_nonzero(ends <= limit)]
+                seconds = ends[len(batch) - 1]
                 idle.remove(worker)
-                heapq.heappush(running, (now + cells(batch) * cell_seconds, worker, batch))
-        now, worker, batch = heapq.heappop(running)
-        plan.settle(worker, len(batch), cells(batch) * cell_seconds)
+                heapq.heappush(running, (now + seconds, worker, batch, seconds))
+        now, worker, batch, seconds = heapq.heappop(running)
+        plan.settle(worker, len(batch), seconds)
         batches.append((worker, batch, now))
         idle.append(worker)
     return batches
@@ -100,6 +106,14 @@ def test_tasks_follow_the_measured_cost_when_the_guess_is_wrong():
     assert max(lengths) < 2.5 * USUAL_TASK and np.median(lengths) == pytest.approx(
         USUAL_TASK, rel=0.15
     )
+
+
+def test_tasks_regain_their_length_after_a_costly_row():
+    plan = plan_for(Priced(("square",), (1.0, 2.0), seeds=20_000, price=0.01))
+    batches = simulate(plan, 2, lambda labels: 0.2 if labels["extent"] == 1 else 0.01)
+    cheap = [batch for _, batch, _ in batches if batch[0].labels["extent"] == 2]
+    assert len(cheap) < 2 * 20_000 * 0.01 / USUAL_TASK
+    assert max(cells(batch) * 0.01 for batch in cheap) < 1.5 * USUAL_TASK
 
 
 def test_many_workers_finish_together_on_tasks_of_bounded_length():

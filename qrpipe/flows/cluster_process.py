@@ -6,6 +6,7 @@ import asyncio
 import inspect
 import itertools
 import math
+import os
 import pickle
 import tempfile
 import time
@@ -27,12 +28,17 @@ from qrpipe.flows.network import LOOPBACK, hostname, is_loopback
 PRIVATE_PORT = f"{LOOPBACK}:0"
 RESTART_SECONDS = 10
 """A worker that stays away for longer has lost its job. Sooner, its nanny is restarting it."""
+# Dask watches itself up to a hundred times a second in each process, which interrupts the kernels.
+_QUIET = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "2s",
+}
 
 
 @contextmanager
 def service(request: Request, scratch: Path) -> Iterator[Scheduler]:
-    # The profiler samples every thread a hundred times a second, and sees nothing inside a kernel.
-    dask.config.set({"distributed.worker.profile.enabled": False})
+    dask.config.set(_QUIET)
     with ExitStack() as stack:
         try:
             cluster = _start(request, scratch, stack)
@@ -99,6 +105,10 @@ def _local(request: Request, scratch: Path) -> LocalCluster:
         "memory_limit": 0,
         "local_directory": str(scratch),
     }
+    # A worker that joins a model loads the kernels that another has compiled. They last only for
+    # the run, since JAX never repairs an entry that a kill has cut short.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(scratch / "kernels"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     cluster = LocalCluster(**(defaults | request.config.options | {"n_workers": 0}))
     for name, gpu in zip(range(request.workers), itertools.cycle(request.gpus)):
         options = cluster.new_spec["options"] | {"env": {"CUDA_VISIBLE_DEVICES": gpu}}

@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -26,8 +27,9 @@ import psutil
 from qrpipe import api
 from qrpipe.config.base import example, load
 from qrpipe.config.sweep import SweepConfig
+from qrpipe.device import use_device
 from qrpipe.job import Status
-from qrpipe.plan import Plan, cells, missing_blocks
+from qrpipe.plan import Plan, cells, missing_blocks, rows
 from qrpipe.runner import start, sweep_report
 from qrpipe.store.header import grow
 from qrpipe.sweep import VARIABLES, Sweep
@@ -105,12 +107,20 @@ def default():
     show("status", min(timed("status", "paper.zarr")[0] for _ in range(3)), "s", at_most=2)
 
 
-def scaling():
-    # Two sizes give the time of a seed, without that of compiling.
-    short, longer = (
-        timed("run", paper(f"seeds-{seeds}", seeds=seeds), "--serial")[0] for seeds in (128, 1024)
+def kernel_seconds():
+    """The time to compute the default sweep, once its kernels are compiled."""
+    use_device("cpu")
+    job = Sweep(load(SweepConfig, example("paper")))
+    grid = [labels for labels, _ in rows(job.layout, grow(None, job.layout, "nowhere"))]
+    return min(
+        timeit.repeat(
+            lambda: [job.compute(labels, range(1024)) for labels in grid], number=1, repeat=2
+        )
     )
-    seeds = 1024 * round(300 / ((longer - short) * 1024 / 896))
+
+
+def scaling():
+    seeds = 1024 * round(300 / kernel_seconds())
     config = paper("five-minutes", seeds=seeds)
     walls, after_start_up = [], []
     for workers in (1, 2):

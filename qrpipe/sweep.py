@@ -12,7 +12,6 @@ import numpy as np
 
 from qrpipe.config.base import Source, load
 from qrpipe.config.builtin import BuiltinSpec
-from qrpipe.config.formula import FormulaSpec
 from qrpipe.config.grid import MAX_N, MAX_RAW_N, GridConfig
 from qrpipe.config.spec import ModelSpec
 from qrpipe.config.sweep import SweepConfig
@@ -127,12 +126,7 @@ def description(config: GridConfig) -> dict[str, Any]:
         # Cluster settings can hold credentials, and have no bearing on the results.
         "config": config.model_dump(mode="json", exclude={"cluster"}),
         "theory": {name: spec.theory().to_json() for name, spec in specs.items()},
-        # The others are regressions, which reach any n, and building them would import JAX.
-        "largest_n": {
-            name: built(spec).max_n
-            for name, spec in specs.items()
-            if not isinstance(spec, BuiltinSpec | FormulaSpec)
-        },
+        "largest_n": {name: n for name, spec in specs.items() if (n := spec.largest_n())},
     }
 
 

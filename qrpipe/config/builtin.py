@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Literal
 
-from qrpipe.config.spec import ModelSpec
+from qrpipe.config.spec import RegressionSpec
 from qrpipe.theory import Direction, Theory
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ THEORIES = {
 }
 
 
-class BuiltinSpec(ModelSpec):
+class BuiltinSpec(RegressionSpec):
     """A built-in model. A table under its name holds a hypothesis g and nothing else."""
 
     builtin: Literal["regular", "example1", "example2", "example3"]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from qrpipe.config.spec import ModelSpec
+from qrpipe.config.spec import ModelSpec, RegressionSpec
 from qrpipe.theory import Direction, Theory
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ Width = Annotated[int, Field(ge=1, le=32, strict=True)]
 Scale = Annotated[float, Field(ge=1e-3, le=1e3, strict=True)]
 
 
-class Monomial(ModelSpec):
+class Monomial(RegressionSpec):
     """The mean x·∏ w_j^k_j."""
 
     family: Literal["monomial"]
@@ -46,7 +46,7 @@ class Monomial(ModelSpec):
         return Theory(d, "other", None, direction.threshold, m, (direction,), source)
 
 
-class TanhNetwork(ModelSpec):
+class TanhNetwork(RegressionSpec):
     """The mean Σ a_h·tanh(b_h·x), with no biases and a true mean of zero."""
 
     family: Literal["tanh"]

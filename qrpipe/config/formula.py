@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import AfterValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from qrpipe.config.base import Table, unknown
-from qrpipe.config.spec import ModelSpec
+from qrpipe.config.spec import RegressionSpec
 from qrpipe.errors import InputError
 from qrpipe.formula.domain import check_finite
 from qrpipe.formula.model import Formula, Law
@@ -65,7 +65,7 @@ Bell = Annotated[NormalTable, Tag("<normal>")]
 Distribution = Annotated[Range | Bell, _table_as("<normal>")]
 
 
-class FormulaSpec(ModelSpec):
+class FormulaSpec(RegressionSpec):
     """A regression: the response is a formula of the inputs, plus normal noise."""
 
     mean: str

@@ -31,6 +31,10 @@ class ModelSpec(Table):
     def check_for_sweeps(self) -> None:
         """Refuse a model whose training sets would not come from its truth."""
 
+    def largest_n(self) -> float | None:
+        """How far the model is reliable, or None if it reaches every n that a config allows."""
+        return self.build().max_n
+
     def is_quick(self) -> bool:
         """A guess at whether the collapsed sampler applies, for sizing tasks."""
         return "mean" in type(self).model_fields or "builtin" in type(self).model_fields
@@ -46,3 +50,10 @@ class ModelSpec(Table):
             return known
         hypothesis = known.quasi_regular(known.d, self.g, source=f"hypothesis g = {self.g}")
         return hypothesis if self.g <= known.d else replace(hypothesis, multiplicity=None)
+
+
+class RegressionSpec(ModelSpec):
+    """A model that is always a ``GaussianRegression``, so some answers need no JAX."""
+
+    def largest_n(self) -> None:
+        return None

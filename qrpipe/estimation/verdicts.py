@@ -104,13 +104,9 @@ class Judge:
                 self.half_width(future[name].limit) <= 0.7 * tolerance(value)
                 for name, value in expected.items()
             ):
-                reach = f" up to {format_n(top)}" if top != now else ""
-                if (
-                    top == now
-                    and factor > 1
-                    and lambda_.data.log_n.size == fit.lambda_.data.log_n.size
-                ):
+                if factor > 1 and np.array_equal(lambda_.data.log_n, fit.lambda_.data.log_n):
                     return f"{factor} times the seeds should settle it."
+                reach = f" up to {format_n(top)}" if top != now else ""
                 seeds = f", with {factor} times the seeds," if factor > 1 else ""
                 return f"An n at every power of ten{reach}{seeds} should settle it."
         return "Even 64 times the seeds would not settle it at the n within reach."

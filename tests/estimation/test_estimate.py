@@ -72,6 +72,15 @@ def test_following_the_advice_settles_the_verdict():
     assert limit(synthetic_store(DRIFT, THEORY, n=advised))["verdict"] == "agrees"
 
 
+def test_a_full_grid_is_advised_only_more_seeds_and_they_settle_it():
+    def row(seeds):
+        every_power = [10**k for k in range(2, 16)]
+        return limit(synthetic_store(DRIFT, THEORY, n=every_power, seeds=seeds, noise=0.1))
+
+    factor = re.search(r"wide\. (\d+) times the seeds should settle it", row(64)["reason"].item())
+    assert row(64 * int(factor[1]))["verdict"] == "agrees"
+
+
 def test_advice_stays_within_the_models_largest_n():
     store = synthetic_store(DRIFT, THEORY, n=PAPER_N[:3]).assign_attrs(largest_n={"mine": 1e4})
     assert "up to" not in limit(store)["reason"].item()

@@ -55,9 +55,9 @@ class Dispatcher:
         cluster: Cluster,
         client: PrefectDaskClient,
         server: Server | None,
-        dashboard: str | None = None,
+        dashboard: str,
     ) -> None:
-        self.dashboard = dashboard or client.dashboard_link
+        self.dashboard = dashboard
         self.run, self.cluster, self.client, self.server = run, cluster, client, server
         self.kernel_seconds = self.worker_seconds = 0.0
         self._job = cloudpickle.dumps(run.job)
@@ -257,5 +257,6 @@ def connect(run: Run, cluster: Cluster, server: Server | None = None) -> Iterato
         )
     except OSError:
         raise RunError(f"No Dask scheduler answers at {scheduler.address}.") from None
-    with closing(Dispatcher(run, cluster, client, server, scheduler.dashboard)) as dispatcher:
+    dashboard = scheduler.dashboard or client.dashboard_link
+    with closing(Dispatcher(run, cluster, client, server, dashboard)) as dispatcher:
         yield dispatcher

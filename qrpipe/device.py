@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 
 from qrpipe.errors import InputError
 
@@ -14,6 +15,17 @@ ONE_THREAD = dict.fromkeys(
 def share_gpu() -> None:
     """By default the first process to start JAX takes most of a GPU's memory."""
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def schedule_as_batch() -> None:
+    """Tell Linux that this thread, and those it starts, need not run the moment that they wake.
+
+    XLA hands a few operations of each cell to a helper thread. With no core to spare, the two would
+    otherwise interrupt each other in every cell, which costs a twentieth of the time.
+    """
+    with suppress(OSError):  # A sandbox may forbid it.
+        if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def use_device(device: str) -> None:

@@ -24,7 +24,7 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 
 from qrpipe.compute import Receipt, compute_blocks, describe
-from qrpipe.device import use_device
+from qrpipe.device import schedule_as_batch, use_device
 from qrpipe.errors import InputError, RunError
 from qrpipe.flows.network import bypass_proxy, printable
 from qrpipe.job import Job, Labels
@@ -57,6 +57,7 @@ def admit(pickled: bytes, warm_up: Labels | None) -> InputError | RunError | Non
     sys.path.extend(folder for folder in admission.folders if folder not in sys.path)
     try:
         _check_store(admission.claim)
+        schedule_as_batch()
         use_device(admission.device)
         job = _job(admission.job)
         if warm_up is not None:

@@ -10,14 +10,15 @@ Run it on an idle machine. It exits 1 if a target is missed.
 
 import heapq
 import json
+import multiprocessing
 import os
 import re
 import subprocess
 import sys
 import tempfile
 import time
-import timeit
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,7 +28,7 @@ import psutil
 from qrpipe import api
 from qrpipe.config.base import example, load
 from qrpipe.config.sweep import SweepConfig
-from qrpipe.device import use_device
+from qrpipe.device import schedule_as_batch, use_device
 from qrpipe.job import Status
 from qrpipe.plan import Plan, cells, missing_blocks, rows
 from qrpipe.runner import start, sweep_report
@@ -107,30 +108,48 @@ def default():
     show("status", min(timed("status", "paper.zarr")[0] for _ in range(3)), "s", at_most=2)
 
 
-def kernel_seconds():
-    """The time to compute the default sweep, once its kernels are compiled."""
+def bare_seconds(whole):
+    """The time of the default sweep's kernels in this process, or of a second's worth of them."""
+    schedule_as_batch()
     use_device("cpu")
     job = Sweep(load(SweepConfig, example("paper")))
     grid = [labels for labels, _ in rows(job.layout, grow(None, job.layout, "nowhere"))]
-    return min(
-        timeit.repeat(
-            lambda: [job.compute(labels, range(1024)) for labels in grid], number=1, repeat=2
-        )
-    )
+    started = time.perf_counter()
+    for labels in grid if whole else [labels for labels in grid if labels["n"] == 10**6]:
+        job.compute(labels, range(1024))
+    return time.perf_counter() - started
+
+
+def machine_speed_up(processes):
+    """Two bare processes against one, in turns. A virtual machine's cores may share hardware."""
+
+    def rate(busy):
+        futures = [process.submit(bare_seconds, whole=False) for process in busy]
+        return sum(1 / future.result() for future in futures)
+
+    rate(processes)
+    one, two = np.sum([(rate([processes[k % 2]]), rate(processes)) for k in range(10)], axis=0)
+    show("this machine now: two bare processes against one", two / one, "×")
 
 
 def scaling():
-    seeds = 1024 * round(300 / kernel_seconds())
-    config = paper("five-minutes", seeds=seeds)
-    walls, after_start_up = [], []
-    for workers in (1, 2):
-        wall, text, _ = timed("run", config, f"--workers={workers}", f"--store={workers}.zarr")
-        seconds, busy = computing(text)
-        show(f"{96 * seeds:,} cells on {workers}: wall time", wall, "s")
-        show("  after start-up, before the report", seconds, "s")
-        show("  share of that in the kernels", busy, "%", at_least=90)
-        walls.append(wall)
-        after_start_up.append(seconds)
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn) as first, ProcessPoolExecutor(1, spawn) as second:
+        second.submit(bare_seconds, whole=False)
+        compiled = min(first.submit(bare_seconds, whole=True).result() for _ in range(2))
+        seeds = 1024 * round(300 / compiled)
+        config = paper("five-minutes", seeds=seeds)
+        walls, after_start_up = [], []
+        for workers in (1, 2):
+            machine_speed_up([first, second])
+            wall, text, _ = timed("run", config, f"--workers={workers}", f"--store={workers}.zarr")
+            seconds, busy = computing(text)
+            show(f"{96 * seeds:,} cells on {workers}: wall time", wall, "s")
+            show("  after start-up, before the report", seconds, "s")
+            show("  share of that in the kernels", busy, "%", at_least=90)
+            walls.append(wall)
+            after_start_up.append(seconds)
+        machine_speed_up([first, second])
     show("two workers against one, after start-up", np.divide(*after_start_up), "×", at_least=1.8)
     show("two workers against one, in wall time", np.divide(*walls), "×")
 

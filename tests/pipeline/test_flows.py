@@ -3,11 +3,13 @@
 import json
 import os
 import re
+import sys
 from collections import Counter
 from unittest import mock
 
 import httpx
 import numpy as np
+import psutil
 import pytest
 from pipeline import services, toy
 from pipeline.services import LOOPBACK, free_port, wait_for
@@ -61,6 +63,15 @@ def finished_tasks(server, flow_run):
         return all(task["state_type"] not in ("PENDING", "RUNNING") for task in found) and found
 
     return wait_for(settled, "the task runs", 30)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the policy is Linux's")
+def test_only_the_computing_thread_of_a_worker_is_a_batch_thread(scheduler, store, log):
+    toy.run(Toy(log=log), store, scheduler=scheduler)
+    for pid in {pid for _, _, pid in toy.records(log)}:
+        assert os.sched_getscheduler(pid) == os.sched_getscheduler(0) == os.SCHED_OTHER
+        threads = psutil.Process(pid).threads()
+        assert os.SCHED_BATCH in (os.sched_getscheduler(thread.id) for thread in threads)
 
 
 def test_a_flow_fills_the_store_and_shows_its_work(server, scheduler, store, log):

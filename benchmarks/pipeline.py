@@ -30,7 +30,7 @@ from qrpipe.config.base import example, load
 from qrpipe.config.sweep import SweepConfig
 from qrpipe.device import schedule_as_batch, use_device
 from qrpipe.job import Status
-from qrpipe.plan import Plan, cells, missing_blocks, rows
+from qrpipe.plan import Plan, cells, missing_blocks
 from qrpipe.runner import start, sweep_report
 from qrpipe.store.header import grow
 from qrpipe.sweep import VARIABLES, Sweep
@@ -108,15 +108,14 @@ def default():
     show("status", min(timed("status", "paper.zarr")[0] for _ in range(3)), "s", at_most=2)
 
 
-def bare_seconds(whole):
-    """The time of the default sweep's kernels in this process, or of a second's worth of them."""
+def bare_seconds():
+    """The time of two blocks of each model in this process, with no pipeline around it."""
     schedule_as_batch()
     use_device("cpu")
     job = Sweep(load(SweepConfig, example("paper")))
-    grid = [labels for labels, _ in rows(job.layout, grow(None, job.layout, "nowhere"))]
     started = time.perf_counter()
-    for labels in grid if whole else [labels for labels in grid if labels["n"] == 10**6]:
-        job.compute(labels, range(1024))
+    for model in job.config.models * 2:
+        job.compute({"model": model, "n": 10**6, "beta": 1.0}, range(1024))
     return time.perf_counter() - started
 
 
@@ -124,7 +123,7 @@ def machine_speed_up(processes):
     """Two bare processes against one, in turns. A virtual machine's cores may share hardware."""
 
     def rate(busy):
-        futures = [process.submit(bare_seconds, whole=False) for process in busy]
+        futures = [process.submit(bare_seconds) for process in busy]
         return sum(1 / future.result() for future in futures)
 
     rate(processes)
@@ -133,13 +132,10 @@ def machine_speed_up(processes):
 
 
 def scaling():
+    seeds = 20 * 1024  # About five minutes on one Zen 4 core.
+    config, walls, after_start_up = paper("five-minutes", seeds=seeds), [], []
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn) as first, ProcessPoolExecutor(1, spawn) as second:
-        second.submit(bare_seconds, whole=False)
-        compiled = min(first.submit(bare_seconds, whole=True).result() for _ in range(2))
-        seeds = 1024 * round(300 / compiled)
-        config = paper("five-minutes", seeds=seeds)
-        walls, after_start_up = [], []
         for workers in (1, 2):
             machine_speed_up([first, second])
             wall, text, _ = timed("run", config, f"--workers={workers}", f"--store={workers}.zarr")

@@ -22,8 +22,9 @@ from qrpipe.store.header import Header
 ATTEMPTS = 3
 HOPELESS_BLOCKS = 4
 """A row is given up when this many of its blocks have failed for good and none has finished."""
-SHORTEST_TASK, USUAL_TASK, LONGEST_TASK = 1.0, 10.0, 300.0
-"""Seconds. Tasks exceed the usual length only to spare the flow and the Prefect server."""
+SHORTEST_TASK, USUAL_TASK, LONGEST_TASK = 1.0, 20.0, 300.0
+"""Seconds. Prefect spends a quarter of a second on each task. Tasks exceed the usual length only to
+spare the flow and the Prefect server."""
 COMPILATION = 3.0
 """Roughly the seconds that a worker loses by joining a group."""
 TASKS_PER_SECOND = 2
@@ -242,5 +243,6 @@ class Plan:
 
     def _task_seconds(self, workers: int) -> float:
         sparing = max(workers / TASKS_PER_SECOND, self._total_seconds / TASKS_PER_RUN)
-        full = min(max(USUAL_TASK, sparing), LONGEST_TASK)
-        return min(full, max(self._waiting_seconds() / (2 * workers), full / 10, SHORTEST_TASK))
+        sparing = min(sparing, LONGEST_TASK)
+        shrinking = max(self._waiting_seconds() / (2 * workers), sparing / 10, SHORTEST_TASK)
+        return min(max(USUAL_TASK, sparing), shrinking)

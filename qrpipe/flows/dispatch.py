@@ -35,7 +35,8 @@ from qrpipe.store.blocks import Block
 from qrpipe.store.header import DISTRIBUTION
 from qrpipe.store.location import StoreError
 
-POLL_SECONDS = 0.25
+POLL_SECONDS, SETTLED_POLL_SECONDS = 0.25, 1.0
+"""Between looks at the list of workers: while some are awaited, and once all have come."""
 ANSWER_SECONDS = 60
 WARM_UP_COST = 0.1
 """A cell that takes more seconds than this is not computed merely to compile its kernel."""
@@ -94,7 +95,9 @@ class Dispatcher:
         while not self.run.plan.is_finished:
             self._submit_batches()
             self._handle_finished()
-            if time.monotonic() - self._polled > POLL_SECONDS:
+            settled = len(self._threads) >= max(self.cluster.workers, 1)
+            interval = SETTLED_POLL_SECONDS if settled else POLL_SECONDS
+            if time.monotonic() - self._polled > interval:
                 self._poll_workers()
                 on_progress()
         self._clock_workers()
@@ -203,6 +206,7 @@ class Dispatcher:
         if isinstance(problem, Exception):
             raise RunError(f"The worker at {address} cannot run qrpipe. {describe(problem)}")
         if problem is None:
+            self._clock_workers()
             slots = [(address, thread) for thread in range(self._threads[address])]
             self._slots.update(slots)
             self._idle += slots

@@ -109,11 +109,10 @@ def test_tasks_follow_the_measured_cost_when_the_guess_is_wrong():
 
 
 def test_tasks_regain_their_length_after_a_costly_row():
-    plan = plan_for(Priced(("square",), (1.0, 2.0), seeds=20_000, price=0.01))
-    batches = simulate(plan, 2, lambda labels: 0.2 if labels["extent"] == 1 else 0.01)
-    cheap = [batch for _, batch, _ in batches if batch[0].labels["extent"] == 2]
-    assert len(cheap) < 2 * 20_000 * 0.01 / USUAL_TASK
-    assert max(cells(batch) * 0.01 for batch in cheap) < 1.5 * USUAL_TASK
+    plan = plan_for(Priced(("square",), (1.0, 2.0), seeds=20_000, price=0.05))
+    batches = simulate(plan, 2, lambda labels: 1.0 if labels["extent"] == 1 else 0.05)
+    lengths = [cells(batch) * 0.05 for _, batch, _ in batches if batch[0].labels["extent"] == 2]
+    assert np.median(lengths) == pytest.approx(USUAL_TASK, rel=0.15)
 
 
 def test_many_workers_finish_together_on_tasks_of_bounded_length():

@@ -9,10 +9,11 @@ from __future__ import annotations
 import fcntl
 import os
 import shutil
+import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
@@ -58,11 +59,7 @@ class Claim:
     def _rename_into_place(self, files: Mapping[str, bytes]) -> None:
         # Revoking a claim removes this folder, and with it any way to finish a write.
         staged = {key: Path(self.location, self.key, uuid4().hex) for key in files}
-        for key, content in files.items():
-            with staged[key].open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
+        _write_to_disk({staged[key]: content for key, content in files.items()})
         for key in files:
             target = Path(self.location, key)
             target.parent.mkdir(parents=True, exist_ok=True)
@@ -74,6 +71,19 @@ class Claim:
         self._require_held()
         fs.pipe(dict(others))
         fs.pipe_file(*last)
+
+
+def _write_to_disk(files: Mapping[Path, bytes]) -> None:
+    with ExitStack() as stack:
+        opened = [stack.enter_context(path.open("wb")) for path in files]
+        for file, content in zip(opened, files.values(), strict=True):
+            file.write(content)
+            file.flush()
+            if sys.platform == "linux":
+                with suppress(OSError):  # A hint. It starts the transfer, so the waits overlap.
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        for file in opened:
+            os.fsync(file.fileno())
 
 
 def require_vacant(location: str) -> None:

@@ -63,8 +63,11 @@ def roles(pid):
             yield from ((child, role) for word, role in ROLES.items() if word in line)
 
 
-def timed(*arguments):
-    """Run qrpipe. Returns its wall time, its output, and each kind of process's peak memory."""
+def timed(*arguments, watch=True):
+    """Run qrpipe. Returns its wall time, its output, and each kind of process's peak memory.
+
+    Watching the memory takes a little CPU from the run.
+    """
     peaks = defaultdict(int)
     with tempfile.TemporaryFile("w+") as output:
         started = time.perf_counter()
@@ -76,7 +79,7 @@ def timed(*arguments):
                     peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1])
                     peaks[role] = max(peaks[role], peak)
             with suppress(subprocess.TimeoutExpired):
-                process.wait(0.5)
+                process.wait(0.5 if watch else None)
         seconds = time.perf_counter() - started
         output.seek(0)
         text = output.read()
@@ -134,11 +137,14 @@ def machine_speed_up(processes):
 def scaling():
     seeds = 20 * 1024  # About five minutes on one Zen 4 core.
     config, walls, after_start_up = paper("five-minutes", seeds=seeds), [], []
+    # Or the first run would compile before its clock starts, while Prefect creates its database.
+    timed("run", paper("first", models="regular", n=100, beta=1, seeds=8))
     spawn = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, spawn) as first, ProcessPoolExecutor(1, spawn) as second:
         for workers in (1, 2):
             machine_speed_up([first, second])
-            wall, text, _ = timed("run", config, f"--workers={workers}", f"--store={workers}.zarr")
+            options = f"--workers={workers}", f"--store={workers}.zarr"
+            wall, text, _ = timed("run", config, *options, watch=False)
             seconds, busy = computing(text)
             show(f"{96 * seeds:,} cells on {workers}: wall time", wall, "s")
             show("  after start-up, before the report", seconds, "s")

@@ -47,7 +47,7 @@ def main() -> int:
     ]
     for name, passed, _ in counts:
         print(f"{name}: {int(passed.sum())} of {passed.size}")
-    accurate = bool((errors.to_array() <= 0.01).all())
+    accurate = bool((errors.to_dataarray() <= 0.01).all())
     return int(not accurate or any(passed.mean() < share for _, passed, share in counts))
 
 

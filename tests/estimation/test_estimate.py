@@ -157,7 +157,7 @@ def test_too_little_data_gives_the_slope_and_the_reason_for_no_limit(selection, 
     slope, row = (estimates.isel(estimator=index) for index in (0, 1))
     assert slope["lambda"].notnull()
     assert slope["lambda_se"].notnull() == has_error
-    assert row[["lambda", "lambda_low", "nu", "multiplicity"]].to_array().isnull().all()
+    assert row[["lambda", "lambda_low", "nu", "multiplicity"]].to_dataarray().isnull().all()
     assert row["verdict"] == "inconclusive"
     assert "needs at least 3" in row["reason"].item()
 
@@ -165,7 +165,7 @@ def test_too_little_data_gives_the_slope_and_the_reason_for_no_limit(selection, 
 def test_maximum_likelihood_has_errors_but_no_invariants():
     store = synthetic_store(logarithmic(1.5, 1), Theory.quasi_regular(3, 3), beta=(1, np.inf))
     rows = estimate(store).isel(model=0, beta=1)
-    assert rows[["lambda", "nu", "lambda_theory", "multiplicity"]].to_array().isnull().all()
+    assert rows[["lambda", "nu", "lambda_theory", "multiplicity"]].to_dataarray().isnull().all()
     assert (rows["verdict"] == "").all()
     for name, expected in (("n_generalization_error", 1.5), ("n_training_error", -1.5)):
         assert (abs(rows[name] - expected) < 4 * rows[f"{name}_se"]).all()

@@ -83,7 +83,7 @@ def test_arviz_reads_the_draws_and_finds_the_same_loo(wave):
     fit = wave[1]
     tree = fit.to_arviz()
     assert set(tree["posterior"].data_vars) == {"a", "b"}
-    loo = arviz.loo(tree if hasattr(arviz, "arviz_base") else arviz.from_datatree(tree))
+    loo = arviz.loo(arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree)
     elpd = loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo
     assert -elpd == pytest.approx(fit.n * fit.loo, abs=0.2)
 

@@ -1,9 +1,9 @@
 """How well the pipeline keeps its workers busy: python benchmarks/pipeline.py [PART ...]
 
 default    the default sweep from start to report, `--help` and `status`     (2 minutes)
-scaling    five minutes of work on one worker and on two                     (12 minutes)
-large      sweeps of 10⁶ and 10⁷ cells: time, memory, files and bytes        (10 minutes)
-capacity   what a task and a block cost, and so how many workers a flow can feed  (3 minutes)
+scaling    five minutes of work on one worker and on two                     (11 minutes)
+large      sweeps of 10⁶ and 10⁷ cells: time, memory, files and bytes        (6 minutes)
+capacity   what a task and a block cost, and so how many workers a flow can feed  (1 minute)
 
 Run it on an idle machine. It exits 1 if a target is missed.
 """

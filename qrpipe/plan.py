@@ -23,7 +23,7 @@ ATTEMPTS = 3
 HOPELESS_BLOCKS = 4
 """A row is given up when this many of its blocks have failed for good and none has finished."""
 SHORTEST_TASK, USUAL_TASK, LONGEST_TASK = 1.0, 20.0, 300.0
-"""Seconds. Prefect spends a quarter of a second on each task. Tasks exceed the usual length only to
+"""Seconds. Prefect spends about 0.2 s on each task. Tasks exceed the usual length only to
 spare the flow and the Prefect server."""
 COMPILATION = 3.0
 """Roughly the seconds that a worker loses by joining a group."""

@@ -1,8 +1,8 @@
 """Elementary functions that XLA's own versions make slow.
 
 On a CPU, XLA computes float64 sines one at a time, and yet counts them as cheap, so it computes
-them again for every point of a mesh that they are broadcast to. These vectorize, and they end in a
-division, which XLA does not repeat. They agree with the library's to 10⁻¹⁵ for |x| < 10⁶.
+them again for every point of a mesh that they are broadcast to. This sine and cosine vectorize, and
+end in a division, which XLA does not repeat. They agree with the library's to 10⁻¹⁵ for |x| < 10⁶.
 """
 
 import math

@@ -126,7 +126,9 @@ def description(config: GridConfig) -> dict[str, Any]:
         # Cluster settings can hold credentials, and have no bearing on the results.
         "config": config.model_dump(mode="json", exclude={"cluster"}),
         "theory": {name: spec.theory().to_json() for name, spec in specs.items()},
-        "largest_n": {name: n for name, spec in specs.items() if (n := spec.largest_n())},
+        "largest_n": {
+            name: built(spec).max_n for name, spec in specs.items() if not spec.reaches_any_n
+        },
     }
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import Field
 
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 class ModelSpec(Table):
     """A model as data. Validating one is quick; ``build`` is what imports JAX."""
 
+    reaches_any_n: ClassVar[bool] = False
+    """Whether it is known, without building the model, to be reliable at every n allowed."""
+
     g: int | None = Field(default=None, ge=1, strict=True)
     """A hypothesis to test: that the model is quasi-regular with this many groups."""
 
@@ -30,10 +33,6 @@ class ModelSpec(Table):
 
     def check_for_sweeps(self) -> None:
         """Refuse a model whose training sets would not come from its truth."""
-
-    def largest_n(self) -> float | None:
-        """How far the model is reliable, or None if it reaches every n that a config allows."""
-        return self.build().max_n
 
     def is_quick(self) -> bool:
         """A guess at whether the collapsed sampler applies, for sizing tasks."""
@@ -55,5 +54,4 @@ class ModelSpec(Table):
 class RegressionSpec(ModelSpec):
     """A model that is always a ``GaussianRegression``, so some answers need no JAX."""
 
-    def largest_n(self) -> None:
-        return None
+    reaches_any_n: ClassVar[bool] = True
